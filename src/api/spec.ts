@@ -81,6 +81,9 @@ const helmSource = z.strictObject({
 
 const SOURCE_KEYS = ["object", "yaml", "git", "url", "helm"] as const;
 const ONE_SOURCE = `an entry needs exactly one of ${SOURCE_KEYS.join(", ")}`;
+const SOURCE_COUNT = SOURCE_KEYS.map((key) => `(has(self.${key}) ? 1 : 0)`).join(" + ");
+// The server checks every entry at every write, of the status too, and each `has` is dear. Most need only this one.
+const BARE_OBJECT = "dyn(self).size() == 1 && has(self.object)";
 
 const entry = z
   .strictObject({
@@ -99,11 +102,7 @@ const entry = z
       ),
   })
   .refine((value) => SOURCE_KEYS.filter((key) => value[key] !== undefined).length === 1, ONE_SOURCE)
-  .meta({
-    "x-kubernetes-validations": [
-      { rule: `${SOURCE_KEYS.map((key) => `(has(self.${key}) ? 1 : 0)`).join(" + ")} == 1`, message: ONE_SOURCE },
-    ],
-  });
+  .meta({ "x-kubernetes-validations": [{ rule: `(${BARE_OBJECT}) || ${SOURCE_COUNT} == 1`, message: ONE_SOURCE }] });
 
 const ignoreRule = z.strictObject({
   group: z.string().optional().describe("The API group to match. Unset matches any."),
