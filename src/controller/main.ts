@@ -1,8 +1,12 @@
 import { inspect } from "node:util";
+import { setFlagsFromString } from "node:v8";
 import { messageOf } from "../api/problem.ts";
 import { parseFlags } from "./flags.ts";
 import { createLog } from "./log.ts";
 import { Manager } from "./manager.ts";
+
+// V8 would let the heap grow to four times what is in use before it collects, and a Pod is sized by its peak.
+setFlagsFromString("--heap-growing-percent=50");
 
 const flags = parseFlags(process.argv);
 const log = createLog(flags);
