@@ -2,9 +2,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import pMap from "p-map";
 import { ref } from "../e2e/support/cluster.ts";
 import { eventually } from "../e2e/support/eventually.ts";
-import { API_VERSION, KIND } from "../src/api/names.ts";
-import type { KubeObject } from "../src/api/object.ts";
+import { FINALIZER } from "../src/api/names.ts";
+import { refOf, type KubeObject } from "../src/api/object.ts";
+import type { BundleStatus } from "../src/api/status.ts";
 import { Informer } from "../src/kube/informer.ts";
+import { BUNDLES, objectPath } from "../src/kube/resource.ts";
+import { encodeInventory } from "../src/plan/inventory.ts";
 import { inline, Rig } from "./rig.ts";
 import { percentile, table } from "./table.ts";
 import { apps, OBJECTS_PER_APP } from "./workload.ts";
@@ -12,6 +15,7 @@ import { apps, OBJECTS_PER_APP } from "./workload.ts";
 const BUNDLES_PER_TENANT = 10;
 const REST_SECONDS = 70;
 const DRIFT_EDITS = 100;
+const CHEAPEST_PATCH = { headers: { "Content-Type": "application/merge-patch+json" }, metadataOnly: true };
 
 interface Member {
   namespace: string;
@@ -29,23 +33,34 @@ async function membersOf(rig: Rig, size: number): Promise<Member[]> {
   );
 }
 
-/** The least that any controller would send for the fleet: it reads, checks, records and watches nothing. */
-export async function bareFleet(size: number): Promise<void> {
+/**
+ * The fleet with no controller, and nothing planned or watched. Unguarded, it is the least that any controller would
+ * send. Guarded, each object is read first, and the finalizer and an inventory are stored before it is applied.
+ */
+export async function bareFleet(size: number, { guarded }: { guarded: boolean }): Promise<void> {
   const rig = await Rig.start();
+  const { cluster, user } = rig;
   const members = await membersOf(rig, size);
   await rig.controller.stop();
   const serve = async (member: Member): Promise<void> => {
-    await rig.write(member.namespace, member.name, specOf(member));
-    await Promise.all(objectsOf(member).map((object) => rig.applyBare(object)));
-    await rig.cluster.patch(
-      ref(API_VERSION, KIND, member.name, member.namespace),
-      { status: { observedGeneration: 1 } },
-      { subresource: "status" },
-    );
+    const { namespace, name } = member;
+    const objects = objectsOf(member);
+    const merge = (subresource: string, body: object): Promise<unknown> =>
+      user.request("PATCH", objectPath(BUNDLES, namespace, name) + subresource, { ...CHEAPEST_PATCH, body });
+    const record = (status: BundleStatus): Promise<unknown> => merge("/status", { status });
+    await rig.write(namespace, name, specOf(member));
+    if (guarded) {
+      await pMap(objects, async (object) => user.get(await cluster.resource(object), namespace, object.metadata.name));
+      await merge("", { metadata: { finalizers: [FINALIZER] } });
+      await record({ inventory: encodeInventory(objects.map((object) => ({ ref: refOf(object), wave: 0 }))) });
+    }
+    await pMap(objects, (object) => rig.applyBare(object));
+    await record({ observedGeneration: 1 });
   };
   const started = performance.now();
   await pMap(members, serve, { concurrency: 16 });
-  console.log(`\n${size} bundles by the bare requests: ${((performance.now() - started) / 1000).toFixed(2)} s`);
+  const seconds = ((performance.now() - started) / 1000).toFixed(2);
+  console.log(`\n${size} bundles by the ${guarded ? "guarded" : "bare"} requests: ${seconds} s`);
   await rig.stop();
 }
 

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { allow, Cluster, ref } from "../e2e/support/cluster.ts";
 import { built, install, startController, type Controller } from "../e2e/support/controller.ts";
+import { eventually } from "../e2e/support/eventually.ts";
 import { freePort, run, startDaemon, tempDir, untilUp, type Daemon, type RunOptions } from "../e2e/support/process.ts";
 import { ROOT } from "../e2e/support/tools.ts";
 import { bundleKey, conditionOf, type ManifestBundle } from "../src/api/bundle.ts";
@@ -102,6 +103,13 @@ export class Rig {
     const namespace = await this.cluster.freshNamespace("bench");
     await this.cluster.grant({ namespace, name: "default" }, { rules: allow("*", "*.*") });
     return namespace;
+  }
+
+  /** Deletes a namespace, and waits until it is gone. */
+  async clear(name: string): Promise<void> {
+    const namespace = ref("v1", "Namespace", name);
+    await this.cluster.delete(namespace);
+    await eventually(async () => !(await this.cluster.find(namespace)), { timeoutMs: READY_TIMEOUT_MS });
   }
 
   /** Creates or replaces a bundle with one request, and waits until that generation is Ready. */

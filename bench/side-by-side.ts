@@ -18,7 +18,7 @@ export async function sideBySide(roundTripMs: number, { runs, tools }: Settings)
     Object.entries(all).filter(([name]) => tools.test(name));
   const [first, changed] = [new Map<string, Sample[]>(), new Map<string, Sample[]>()];
 
-  // The tools take turns, so that each meets a cluster that is equally full. The first turn warms every cache.
+  // The tools take turns, so that a slow minute hits them alike. The first turn warms every cache.
   for (let run = -1; run < runs; run++) {
     for (const [name, apply] of chosen(APPLIERS)) {
       if ([first, changed].some((results) => median(results.get(name) ?? []).seconds > LONG_RUN_SECONDS)) continue;
@@ -27,6 +27,8 @@ export async function sideBySide(roundTripMs: number, { runs, tools }: Settings)
         const sample = await apply(rig, namespace, apps(namespace, run < 0 ? 25 : OBJECTS, { release }));
         if (run >= 0) results.set(name, [...(results.get(name) ?? []), sample]);
       }
+      // Each Service makes the next one dearer: the server counts all addresses whenever it hands one out.
+      await rig.clear(namespace);
     }
   }
   const distance = roundTripMs === 0 ? "loopback" : `${roundTripMs} ms`;
