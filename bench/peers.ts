@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import pMap from "p-map";
 import { output } from "../e2e/support/process.ts";
@@ -13,6 +14,10 @@ const CHANGES = { codes: [1] };
 
 export const APPLIERS: Record<string, Tool> = {
   "manifest-bundle": (rig, namespace, objects) => rig.measure(() => rig.sync(namespace, "apps", inline(objects))),
+  "manifest-bundle, from one yaml entry": (rig, namespace, objects) => {
+    const manifests = [{ yaml: readFileSync(yamlFile(objects), "utf8") }];
+    return rig.measure(() => rig.sync(namespace, "apps", { manifests }));
+  },
   "kubectl apply --server-side": (rig, _, objects) =>
     rig.command("kubectl", ["apply", "--server-side", "-f", yamlFile(objects)]),
   "kubectl apply": (rig, _, objects) => rig.command("kubectl", ["apply", "-f", yamlFile(objects)]),
