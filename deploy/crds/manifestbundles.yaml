@@ -657,8 +657,72 @@ spec:
                       type: array
                       items:
                         type: object
-                        x-kubernetes-preserve-unknown-fields: true
-                      description: One item for each object that was written, with the fields of status.plan.changes.
+                        properties:
+                          apiVersion:
+                            type: string
+                            description: The object's API version.
+                          kind:
+                            type: string
+                            description: The object's kind.
+                          namespace:
+                            description: The object's namespace, if it has one.
+                            type: string
+                          name:
+                            type: string
+                            description: The object's name.
+                          action:
+                            type: string
+                            enum:
+                              - Create
+                              - Update
+                              - Replace
+                              - Delete
+                              - Release
+                              - Unknown
+                            description: >-
+                              Release leaves the object in place and removes our marks. Unknown means that it could not
+                              be planned.
+                          schemaSource:
+                            type: string
+                            enum:
+                              - CRD
+                              - OpenAPI
+                              - Bundle
+                              - None
+                            description: Where the object's schema came from.
+                          fields:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                path:
+                                  type: string
+                                  description: The field, in the syntax that spec.ignore takes.
+                                before:
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  nullable: true
+                                  description: The live value; absent for a new field.
+                                after:
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  nullable: true
+                                  description: The predicted value; absent for a removed field.
+                              required:
+                                - path
+                            description: The fields that change. Secret values read (sensitive).
+                          notes:
+                            type: array
+                            items:
+                              type: string
+                            description: What the plan could not check, or the reader should know.
+                        required:
+                          - apiVersion
+                          - kind
+                          - name
+                          - action
+                          - schemaSource
+                          - fields
+                          - notes
+                      description: One item for each object that is not unchanged.
                     notes:
                       description: What the reader should know about the plan as a whole.
                       type: array

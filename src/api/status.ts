@@ -5,9 +5,6 @@ import { OPTION_VALUES } from "./names.ts";
 const anyValue = (description: string): z.ZodType<Json> =>
   z.custom<Json>().meta({ "x-kubernetes-preserve-unknown-fields": true, nullable: true, description });
 
-/** Stored as it is. Every applied bundle carries such a record, and checking it costs the server dearly at each write. */
-const UNCHECKED = { "x-kubernetes-preserve-unknown-fields": true, properties: undefined, required: undefined };
-
 const condition = z.object({
   type: z
     .enum([
@@ -101,9 +98,6 @@ export const bundleStatus = z.object({
   plan: plan.optional().describe("What is still to do. It has no changes once the cluster matches."),
   lastApply: plan
     .extend({
-      changes: z
-        .array(change.meta(UNCHECKED))
-        .describe("One item for each object that was written, with the fields of status.plan.changes."),
       time: z.string().meta({ format: "date-time", description: "When it was carried out." }),
       revision: z.string().optional().describe("The revision that it came from."),
     })
