@@ -1,10 +1,9 @@
-import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import pMap from "p-map";
 import { output } from "../e2e/support/process.ts";
 import { ROOT } from "../e2e/support/tools.ts";
 import type { KubeObject } from "../src/api/object.ts";
-import { chartFiles, folderOf, kustomizationFiles, yamlFile } from "./files.ts";
+import { chartFiles, folderOf, kustomizationFiles, toYaml, yamlFile } from "./files.ts";
 import { inline, type Rig, type Sample } from "./rig.ts";
 
 /** Brings a namespace to these objects, or previews doing so. Preparing the input is not timed. */
@@ -15,7 +14,7 @@ const CHANGES = { codes: [1] };
 export const APPLIERS: Record<string, Tool> = {
   "manifest-bundle": (rig, namespace, objects) => rig.measure(() => rig.sync(namespace, "apps", inline(objects))),
   "manifest-bundle, from one yaml entry": (rig, namespace, objects) => {
-    const manifests = [{ yaml: readFileSync(yamlFile(objects), "utf8") }];
+    const manifests = [{ yaml: toYaml(objects) }];
     return rig.measure(() => rig.sync(namespace, "apps", { manifests }));
   },
   "kubectl apply --server-side": (rig, _, objects) =>
